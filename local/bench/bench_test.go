@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -122,6 +123,22 @@ func TestVerdictGoesByMedians(t *testing.T) {
 		if got := r.verdict(); got != c.want {
 			t.Errorf("a ratio of 2 against %s: got %q, want %q", c.target, got, c.want)
 		}
+	}
+}
+
+func TestABuildIsJudgedBesideAnother(t *testing.T) {
+	var ours, other report
+	for _, f := range []figure{{work: "cost", unit: cpuPerMillion}, {work: "rate", unit: "million a second"}} {
+		ours.add(f, 106, 1)
+		other.add(f, 100, 1000)
+	}
+	ours.add(figure{work: "only ours"}, 1, 1)
+	var got []string
+	for _, row := range slices.Concat(ours.beside(&other).rows, other.beside(&ours).rows) {
+		got = append(got, row.work+" "+row.verdict())
+	}
+	if want := []string{"cost MISSED", "rate met", "cost met", "rate MISSED"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -55,10 +55,10 @@ const sampledOnce = "index-build"
 const sampleTimeout = 4 * time.Minute
 
 type options struct {
-	scenarios     []scenario
-	scale         float64
-	runs          int
-	binary, chart string
+	scenarios              []scenario
+	scale                  float64
+	runs                   int
+	binary, against, chart string
 }
 
 func main() {
@@ -82,6 +82,7 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 	set.Float64Var(&o.scale, "scale", 1, "multiplies rows and events; the targets are meant for 1")
 	set.IntVar(&o.runs, "runs", 3, "the samples behind each median")
 	set.StringVar(&o.binary, "binary", "", "a lakejoin to measure, in place of a new build")
+	set.StringVar(&o.against, "against", "", "another lakejoin, such as the last release, to measure in turn and compare with")
 	set.StringVar(&o.chart, "chart", "", "write an SVG chart to this file")
 	if err := set.Parse(args); err != nil {
 		return o, err
@@ -120,25 +121,44 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := r.open(); err != nil {
 		return err
 	}
-	err = r.sample(ctx, o, stderr)
+	ours, other := &build{path: r.lakejoin}, &build{path: o.against}
+	builds := []*build{ours}
+	if o.against != "" {
+		builds = append(builds, other)
+	}
+	err = r.sample(ctx, o, builds, stderr)
 	caption := fmt.Sprintf("Median of %d at scale %g; %s", o.runs, o.scale, hardware())
-	r.report.print(stdout, caption)
+	ours.report.print(stdout, caption)
+	if o.against != "" {
+		ours.report.beside(&other.report).print(stdout, "\nBeside "+o.against)
+	}
 	if err != nil || o.chart == "" {
 		return err
 	}
-	return os.WriteFile(o.chart, r.report.chart(caption), 0o644)
+	return os.WriteFile(o.chart, ours.report.chart(caption), 0o644)
 }
 
-func (r *rig) sample(ctx context.Context, o options, progress io.Writer) error {
+// build is a lakejoin binary and its figures.
+type build struct {
+	path   string
+	report report
+}
+
+func (r *rig) sample(ctx context.Context, o options, builds []*build, progress io.Writer) error {
 	for _, s := range o.scenarios {
 		for n := range o.runs {
 			began := time.Now()
-			ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
-			err := s.run(r, ctx)
-			r.endSample()
-			cancel()
-			if err != nil {
-				return fmt.Errorf("%s: %w", s.name, err)
+			for turn := range builds {
+				// Each build goes first in turn, so that a machine that warms up or slows down favours neither.
+				b := builds[(n+turn)%len(builds)]
+				r.lakejoin, r.report = b.path, &b.report
+				ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+				err := s.run(r, ctx)
+				r.endSample()
+				cancel()
+				if err != nil {
+					return fmt.Errorf("%s, with %s: %w", s.name, b.path, err)
+				}
 			}
 			fmt.Fprintf(progress, "%s %d/%d: %s\n", s.name, n+1, o.runs, time.Since(began).Round(100*time.Millisecond))
 			if s.name == sampledOnce {

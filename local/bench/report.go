@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 )
 
@@ -68,6 +69,24 @@ func (r *report) add(f figure, ours, theirs float64) {
 		i, r.rows = len(r.rows), append(r.rows, &row{figure: f})
 	}
 	r.rows[i].ours, r.rows[i].theirs = append(r.rows[i].ours, ours), append(r.rows[i].theirs, theirs)
+}
+
+// tolerance is how much worse than another build's a figure may be.
+const tolerance = 0.05
+
+// beside returns the figures that both builds have, with the other's as their baseline.
+func (r *report) beside(other *report) *report {
+	both := new(report)
+	for _, ours := range r.rows {
+		if i := slices.IndexFunc(other.rows, func(r *row) bool { return r.figure == ours.figure }); i >= 0 {
+			f := figure{ours.work, ours.unit, "the other build", atMost(1 + tolerance)}
+			if strings.HasSuffix(f.unit, " a second") {
+				f.target = atLeast(1 - tolerance)
+			}
+			both.rows = append(both.rows, &row{f, ours.ours, other.rows[i].ours})
+		}
+	}
+	return both
 }
 
 // print writes a Markdown table.

@@ -23,7 +23,7 @@ type rig struct {
 	lakejoin, baseline string
 	kafka              *broker
 	lake               *lakeserver.Server
-	report             report
+	report             *report
 
 	// backlog is the one filled topic that is kept between samples.
 	backlog struct {
