@@ -42,6 +42,18 @@ func (r Row) Next() (Value, Row) {
 // Append adds a cell.
 func (r Row) Append(v Value) Row { return append(binary.AppendUvarint(r, v.Head()), v.Text...) }
 
+// AppendPlain appends the first n cells, each after a comma, if all are Plain and short. That takes one copy, as the commas replace the heads.
+func (r Row) AppendPlain(dst []byte, n int) (_ []byte, ok bool) {
+	all, at := append(dst, r...), 0
+	for copied := all[len(dst):]; n > 0; n-- {
+		if at >= len(r) || r[at]&(0x80|(1<<KindBits-1)) != byte(Plain) {
+			return dst, false
+		}
+		copied[at], at = ',', at+1+int(r[at]>>KindBits)
+	}
+	return all[:len(dst)+at], true
+}
+
 // At returns the cell of one column.
 func (r Row) At(column int) Value {
 	value, rest := r.Next()

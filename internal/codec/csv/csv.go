@@ -78,7 +78,7 @@ func (c *Codec) Check(field codec.Field) error {
 
 // Plan reads the events as JSON if nothing has named their columns, as when a dead-letter file is called dead.csv.
 func (c *Codec) Plan(fields []codec.Field, additions []codec.Addition) (codec.Plan, error) {
-	p := &plan{layout: *c.layout(), output: c.Output, additions: additions, outSeparator: ','}
+	p := &plan{layout: *c.layout(), output: c.Output, additions: additions, outSeparator: ',', inOrder: true}
 	switch {
 	case p.columns != nil:
 	case c.Output == CSV || c.Output == Tuple:
@@ -88,6 +88,11 @@ func (c *Codec) Plan(fields []codec.Field, additions []codec.Addition) (codec.Pl
 	}
 	for _, field := range fields {
 		p.places = append(p.places, delimited.Index(p.columns.Names, field.Column()))
+	}
+	for _, addition := range additions {
+		for n, column := range addition.Columns {
+			p.inOrder = p.inOrder && column.Cell == n
+		}
 	}
 	switch c.Output {
 	case JSON:
@@ -104,6 +109,8 @@ type plan struct {
 	output       Output
 	additions    []codec.Addition
 	outSeparator byte
+	// inOrder says that each addition's columns are the first cells of its rows.
+	inOrder bool
 
 	// For JSON results: the event's own columns, the added fields, and for each of those the column of the same name, or -1.
 	own     []json.Member

@@ -34,6 +34,12 @@ func (e *event) appendRecord(dst []byte, rows []cell.Row) []byte {
 		dst = dst[:len(dst)-1]
 	}
 	for i, row := range rows {
+		if e.inOrder && separator == ',' {
+			var done bool
+			if dst, done = row.AppendPlain(dst, len(e.additions[i].Columns)); done {
+				continue
+			}
+		}
 		rest := row
 		for n, column := range e.additions[i].Columns {
 			var value cell.Value

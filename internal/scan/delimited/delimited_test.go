@@ -106,6 +106,29 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 	}
 }
 
+// The scanner takes 64 bytes at a time.
+func TestAFieldMayStartAndEndAnywhere(t *testing.T) {
+	var r Record
+	for before := range 140 {
+		for size := range 140 {
+			for _, want := range [][]string{
+				{strings.Repeat("a", before), strings.Repeat("b", size)},
+				{strings.Repeat("a", before), strings.Repeat(",", size)},
+				{strings.Repeat("a", before), strings.Repeat(",", size), "", `"`, "z"},
+			} {
+				var text []byte
+				for _, field := range want {
+					text = append(AppendField(text, []byte(field), ','), ',')
+				}
+				err := r.Parse(text[:len(text)-1], ',')
+				if err != nil || !slices.EqualFunc(r.Fields, want, func(got []byte, want string) bool { return string(got) == want }) {
+					t.Fatalf("%q gave %q, %v", text, r.Fields, err)
+				}
+			}
+		}
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	for _, seed := range []string{"a,b\n1,2\n", "\"a\"\"b\",\"c\nd\"\r\n", "a, \"b\" ,c\"\r\"", "title\n;;\nid;b\n\"x\\\"y\""} {
 		f.Add(seed)

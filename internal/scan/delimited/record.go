@@ -6,6 +6,7 @@ package delimited
 import (
 	"bytes"
 	"fmt"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/lakejoin/lakejoin/internal/scan/swar"
@@ -56,16 +57,9 @@ func (r *Record) Parse(text []byte, separator byte) error {
 	}
 	fields, separators := r.Fields[:0], swar.Repeat(separator)
 	r.unquoted, r.Plain, r.Quoted = r.unquoted[:0], true, false
-	for start, word := 0, 0; ; word += 8 {
-		// The zeros past the end are marked too, so the last word ends the record.
-		var w swar.Word
-		if word+8 <= len(text) {
-			w = swar.Load(text, word)
-		} else {
-			w = swar.LoadEnd(text, word)
-		}
-		for marks := w.NotInField(separators); marks != 0; marks &= marks - 1 {
-			i := word + swar.First(marks)
+	for start, block := 0, 0; ; block += swar.Block {
+		for marks := swar.NotInField(text, block, separators); marks != 0; marks &= marks - 1 {
+			i := block + bits.TrailingZeros64(marks)
 			switch {
 			case endsField(text, i, separator):
 				fields = append(fields, text[start:i])
@@ -75,7 +69,9 @@ func (r *Record) Parse(text []byte, separator byte) error {
 					return err
 				}
 				fields, r.Plain, r.Quoted = append(fields, field), r.Plain && IsPlain(field), true
-				i, word, marks = end, end+1-8, 0
+				if i, marks = end, marks>>(end-block)<<(end-block); marks == 0 {
+					block = end + 1 - swar.Block // the field ended past this block, so the next starts after it
+				}
 			default:
 				r.Plain = false
 				continue

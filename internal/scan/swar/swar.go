@@ -48,5 +48,21 @@ func (w Word) NotInField(separator Word) Word {
 	return (^ordinary | (x + ones) | w) & highs
 }
 
+// Block is how many bytes [NotInField] tests.
+const Block = 64
+
+// NotInField gives a bit for each of the Block bytes at text[i:] that [Word.NotInField] marks, and for the end of the text.
+// A loop over these bits runs once a field, which the processor foresees. One over a word's marks does not.
+func NotInField(text []byte, i int, separator Word) (marks uint64) {
+	const gather = 0x0002040810204081 // moves a word's marks into its top byte
+	for n := 0; n < Block; n += 8 {
+		if i+n+8 > len(text) {
+			return marks | uint64(LoadEnd(text, i+n).NotInField(separator))*gather>>56<<(n&63)
+		}
+		marks |= uint64(Load(text, i+n).NotInField(separator)) * gather >> 56 << (n & 63)
+	}
+	return marks
+}
+
 // First returns the place of the first mark.
 func First(marks Word) int { return bits.TrailingZeros64(uint64(marks)) >> 3 }
