@@ -107,6 +107,8 @@ type worker struct {
 	keys   []byte    // composite keys
 	values [][]byte  // of one event's elements
 	lists  cell.List // of one event's rows
+	// listsSize is about what that event's lists take in its result.
+	listsSize int
 	// recordKeys lines up with events, if the plan reads record keys.
 	recordKeys []recordKey
 

@@ -49,12 +49,21 @@ type subject struct {
 }
 
 func (w *worker) lookUp(ctx context.Context, batch *pipeline.Batch, join int) error {
-	j, f := w.step.joins[join], &w.found[join]
+	j, f, p := w.step.joins[join], &w.found[join], &w.plan.joins[join]
 	f.lookups, f.events = f.lookups[:0], slices.Grow(f.events[:0], len(w.places))[:len(w.places)]
 	for i, place := range w.places {
 		e, out := &f.events[i], &batch.Out[place]
-		if e.first, e.inArray = len(f.lookups), false; out.Fault == nil {
-			out.Fault = w.addLookups(join, &subject{message: &batch.In[place], event: i})
+		switch e.first, e.inArray = len(f.lookups), false; {
+		case out.Fault != nil:
+		case p.keyField >= 0:
+			f.lookups = append(f.lookups, index.Lookup{})
+			l := &f.lookups[e.first]
+			l.NoWait = w.noWait
+			l.Key, out.Fault = w.events[i].Value(p.keyField)
+		case p.width == 0:
+			out.Fault = w.addLookup(join, &subject{message: &batch.In[place], event: i})
+		default:
+			out.Fault = w.addElements(join, &subject{message: &batch.In[place], event: i})
 		}
 		if out.Fault != nil {
 			f.lookups = f.lookups[:e.first]
@@ -67,7 +76,7 @@ func (w *worker) lookUp(ctx context.Context, batch *pipeline.Batch, join int) er
 		}
 		return j.scope.Annotate(err, setting.Table)
 	}
-	for i := 0; i < len(w.places) && w.plan.joins[join].prebuilt; i++ {
+	for i := 0; i < len(w.places) && p.prebuilt; i++ {
 		if slices.ContainsFunc(f.of(i), func(l index.Lookup) bool { return l.Result == index.Pending }) {
 			batch.Out[w.places[i]].Fault = waits
 		}
@@ -77,31 +86,31 @@ func (w *worker) lookUp(ctx context.Context, batch *pipeline.Batch, join int) er
 
 // record notes the group's lookups for the tallies. It puts aside the events that wait, whose lookups are made again.
 func (w *worker) record(batch *pipeline.Batch) {
-	for i, place := range w.places {
-		if batch.Out[place].Fault == waits {
-			w.waiting = append(w.waiting, place)
-			for join := range w.found {
-				w.waitingLookups += len(w.found[join].of(i))
-			}
-		}
-	}
 	for join, j := range w.step.joins {
 		f, uncounted := &w.found[join], &w.uncounted[join]
 		uncounted.Load = w.versions[join].Load
 		for i, place := range w.places {
-			for n := f.events[i].first; n < f.events[i].end && batch.Out[place].Fault != waits; n++ {
-				j.tally.Record(uncounted, place, &f.lookups[n], w.events[i])
+			lookups := f.of(i)
+			if batch.Out[place].Fault == waits {
+				if w.waitingLookups += len(lookups); join == 0 {
+					w.waiting = append(w.waiting, place)
+				}
+				continue
+			}
+			for n := range lookups {
+				if l := &lookups[n]; l.Result == index.Hit {
+					uncounted.AddHit(place)
+				} else {
+					j.tally.AddMiss(uncounted, place, l, w.events[i])
+				}
 			}
 		}
 	}
 }
 
-// addLookups adds those of one event.
-func (w *worker) addLookups(join int, s *subject) (fault *pipeline.Fault) {
+// addElements adds a lookup for each element of an event's array.
+func (w *worker) addElements(join int, s *subject) (fault *pipeline.Fault) {
 	f, width := &w.found[join], w.plan.joins[join].width
-	if width == 0 {
-		return w.addLookup(join, s)
-	}
 	w.values, f.events[s.event].inArray, fault = w.events[s.event].Elements(w.values[:0], join)
 	for start := len(w.keys); fault == nil && s.element*width < len(w.values); s.element++ {
 		s.values = w.values[s.element*width:]

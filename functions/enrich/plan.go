@@ -39,6 +39,8 @@ type joinPlan struct {
 	inputs []input
 	width  int
 	many   bool
+	// keyField is the codec's field that is all a lookup needs, as in most joins, or else -1.
+	keyField int
 	// onMiss is what a miss adds: nil, or the defaults.
 	onMiss cell.Row
 	// labels is about what a row's names take in a result.
@@ -110,6 +112,9 @@ func (s *step) planJoin(p *plan, join int, table index.Info) error {
 	}
 	if planned.width = len(addition.Each); planned.many && planned.onMiss != nil {
 		planned.onMiss = cell.Row(cell.List{}.Append(planned.onMiss))
+	}
+	if planned.keyField = -1; len(planned.inputs) == 1 && planned.width == 0 && planned.inputs[0].inBody() {
+		planned.keyField = planned.inputs[0].place
 	}
 	for _, column := range addition.Columns {
 		planned.labels += len(column.Name) + len(`"":null,`)

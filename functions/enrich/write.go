@@ -43,35 +43,40 @@ func (w *worker) write(batch *pipeline.Batch) {
 
 // setRows sets w.rows for an event of the group. It returns false if the event gives no result, and then says so in out.
 func (w *worker) setRows(event int, out *pipeline.Output) bool {
-	w.lists = w.lists[:0]
-	size := 0
+	w.lists, w.listsSize = w.lists[:0], 0
 	for join := range w.found {
-		f, p, start := &w.found[join], &w.plan.joins[join], len(w.lists)
-		inArray, lookups := f.events[event].inArray, f.of(event)
-		for element := range lookups {
-			row := lookups[element].Row
-			if row == nil {
-				row = p.onMiss
-				w.applyPolicy(join, &subject{event: event, element: element}, out)
-			}
-			if w.rows[join] = row; !inArray && !p.many {
-				break
-			}
-			if size += p.sizeOf(row); size > maxEvent && out.Fault == nil {
-				out.Fault = errLongLists
-			} else if inArray && out.Fault == nil {
-				w.lists = w.lists.Append(row)
-			}
-		}
-		if inArray {
-			w.rows[join] = cell.Row(w.lists[start:])
+		f := &w.found[join]
+		if e := &f.events[event]; e.inArray || w.plan.joins[join].many {
+			w.rows[join] = w.listFor(join, event, out)
+		} else if w.rows[join] = f.lookups[e.first].Row; w.rows[join] == nil {
+			w.rows[join] = w.applyPolicy(join, &subject{event: event}, out)
 		}
 	}
 	return out.Fault == nil && !out.Drop
 }
 
-// applyPolicy deals with a miss. The first dead letter stands, and beats a drop.
-func (w *worker) applyPolicy(join int, s *subject, out *pipeline.Output) {
+// listFor returns a [cell.List] of a key's rows, or of the answers for an array's elements. It refuses lists that grow too long.
+func (w *worker) listFor(join, event int, out *pipeline.Output) (row cell.Row) {
+	f, start := &w.found[join], len(w.lists)
+	inArray, lookups := f.events[event].inArray, f.of(event)
+	for element := range lookups {
+		if row = lookups[element].Row; row == nil {
+			row = w.applyPolicy(join, &subject{event: event, element: element}, out)
+		}
+		if w.listsSize += w.plan.joins[join].sizeOf(row); w.listsSize > maxEvent && out.Fault == nil {
+			out.Fault = errLongLists
+		} else if inArray && out.Fault == nil {
+			w.lists = w.lists.Append(row)
+		}
+	}
+	if inArray {
+		return cell.Row(w.lists[start:])
+	}
+	return row
+}
+
+// applyPolicy deals with a miss, and returns what stands in for the row. The first dead letter stands, and beats a drop.
+func (w *worker) applyPolicy(join int, s *subject, out *pipeline.Output) cell.Row {
 	j, l := w.step.joins[join], &w.found[join].of(s.event)[s.element]
 	policies := j.onMiss
 	if l.Result == index.NoKey && j.onNoKey != j.onMiss && !w.missedEarlier(join, s) {
@@ -82,7 +87,7 @@ func (w *worker) applyPolicy(join int, s *subject, out *pipeline.Output) {
 		chosen = policies.replayed
 	}
 	if out.Drop = out.Drop || chosen == drop; chosen != deadLetter || out.Fault != nil {
-		return
+		return w.plan.joins[join].onMiss
 	}
 	// lakejoin dead-letters reads the key back from this text.
 	detail := j.missCauses[l.Result]
@@ -90,6 +95,7 @@ func (w *worker) applyPolicy(join int, s *subject, out *pipeline.Output) {
 		detail += "; missing key " + rows.SplitKey(l.Key, len(j.key)).String()
 	}
 	out.Fault = &pipeline.Fault{Reason: pipeline.Miss, Detail: detail + "; table version " + w.versions[join].Name}
+	return nil
 }
 
 // rekey appends the result's record key to scratch, unless that is null.

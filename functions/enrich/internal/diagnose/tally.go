@@ -87,18 +87,18 @@ type lookup struct {
 	result  index.Result
 }
 
-// Record adds a lookup to b. Place is the event's position in its batch.
-func (t *Tally) Record(b *Batch, place int, l *index.Lookup, event codec.Event) {
-	b.lookups = append(b.lookups, lookup{event: int32(place), result: l.Result})
-	if l.Result != index.Hit {
-		t.recordMiss(b, l, event)
-	}
+// AddHit adds a lookup that found its row. Place is the event's position in its batch.
+func (b *Batch) AddHit(place int) {
+	b.lookups = append(b.lookups, lookup{event: int32(place), result: index.Hit})
 }
 
-func (t *Tally) recordMiss(b *Batch, l *index.Lookup, event codec.Event) {
+// AddMiss adds any other lookup to b, and keeps the event's fields if it is among the first to miss.
+func (t *Tally) AddMiss(b *Batch, place int, l *index.Lookup, event codec.Event) {
+	miss := lookup{event: int32(place), result: l.Result}
 	if l.Result == index.Absent && len(l.Key) <= longestKey {
-		b.keys, b.lookups[len(b.lookups)-1].keySize = append(b.keys, l.Key...), uint16(len(l.Key))
+		b.keys, miss.keySize = append(b.keys, l.Key...), uint16(len(l.Key))
 	}
+	b.lookups = append(b.lookups, miss)
 	if t.sampled[l.Result].Load() < keptEvents {
 		t.mu.Lock()
 		defer t.mu.Unlock()
