@@ -13,13 +13,10 @@ import (
 	"github.com/lakejoin/lakejoin/internal/cell"
 )
 
-// RefBits is how many bits a Ref uses.
-const RefBits = 36
-
 const (
 	offsetBits = 18
 	chunkSize  = 1 << offsetBits
-	maxChunks  = 1 << (RefBits - offsetBits)
+	maxChunks  = 64 << 30 / chunkSize
 	timeSize   = 8
 )
 
@@ -94,6 +91,9 @@ func (s *Set) Memory() (size int) {
 	}
 	return size
 }
+
+// RefBits returns how many bits the set's Refs use.
+func (s *Set) RefBits() int { return offsetBits + bits.Len(uint(max(len(s.chunks)-1, 0))) }
 
 // Yield lets the goroutines that join events run during a long load. A background load yields to other processes too.
 func (s *Set) Yield() {

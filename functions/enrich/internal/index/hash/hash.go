@@ -33,7 +33,7 @@ type Index struct {
 // Build indexes a set, and keeps it.
 func Build(ctx context.Context, set *rows.Set, options index.Options) (*Index, error) {
 	const cacheLine = 64
-	x := &Index{Options: options, set: set, info: index.Describe(set), slots: newSlots(set.Rows), typicalSize: min(cacheLine, set.Memory()/max(1, set.Rows))}
+	x := &Index{Options: options, set: set, info: index.Describe(set), slots: newSlots(set), typicalSize: min(cacheLine, set.Memory()/max(1, set.Rows))}
 	listed := set.Timed || options.Many
 	err := x.eachRecord(ctx, func(c *cursor, r rows.Ref, found bool) {
 		if found && !listed {
@@ -86,7 +86,7 @@ func (x *Index) eachRecord(ctx context.Context, visit func(c *cursor, r rows.Ref
 // record. If no row has the key it returns nil, and stops at the empty slot where it would be.
 func (x *Index) search(c *cursor, key []byte) []byte {
 	for x.slots.seek(c); c.slot != 0; x.slots.seek(c) {
-		if stored, rest := rows.CutSized(x.set.At(c.ref())); bytes.Equal(stored, key) {
+		if stored, rest := rows.CutSized(x.set.At(x.slots.ref(c))); bytes.Equal(stored, key) {
 			return rest
 		}
 		x.slots.step(c)
@@ -141,7 +141,7 @@ func (x *Index) findGroup(lookups []index.Lookup, keys *[group][]byte, lists *in
 		}
 		for i := range lookups {
 			x.slots.seek(&cursors[i])
-			records[i] = x.set.At(cursors[i].ref())
+			records[i] = x.set.At(x.slots.ref(&cursors[i]))
 		}
 		for i, record := range records[:len(lookups)] {
 			cursors[i].touched = record[0] + record[min(x.typicalSize, len(record))-1]

@@ -8,27 +8,32 @@ import (
 	"github.com/lakejoin/lakejoin/functions/enrich/internal/rows"
 )
 
-// A slot is six bytes: a rows.Ref, and above it twelve bits of the key's hash, which
-// are never all zero. An empty slot is zero. A quarter of the slots stay empty.
-// A search starts at the slot that the hash picks, and moves on until it finds the key or an empty one.
 const (
-	slotSize = 6
-	slotMask = 1<<(8*slotSize) - 1
-	refMask  = 1<<rows.RefBits - 1
+	// leastTagBits lets a search pass over 62 of 63 other keys without reading their records.
+	leastTagBits = 6
 	// reach is how many bytes most searches cover. The table has that many spare bytes after its last slot.
-	reach = 8 * slotSize
+	reach = 40
 )
 
-// slots is an open-addressing hash table.
+// slots is an open-addressing hash table, of which a quarter stays empty. A search starts at
+// the slot that the hash picks, and moves on until it finds the key or an empty one.
+//
+// A slot is a rows.Ref, and above it a tag: some bits of the key's hash, which are never all zero.
+// It takes as few bytes as hold both, so four for up to 64 MiB of rows. An empty slot is zero.
 type slots struct {
 	seed  maphash.Seed
 	bytes []byte
-	size  int
+	// size counts the slots, and width is the bytes of one.
+	size, width, refBits int
+	refMask, tagMask     uint64
 }
 
-func newSlots(keys int) slots {
-	size := keys + keys/3 + 1
-	return slots{seed: maphash.MakeSeed(), bytes: make([]byte, size*slotSize+reach), size: size}
+func newSlots(set *rows.Set) slots {
+	s := slots{seed: maphash.MakeSeed(), size: set.Rows + set.Rows/3 + 1, refBits: set.RefBits()}
+	s.width = (s.refBits + leastTagBits + 7) / 8
+	s.bytes, s.refMask = make([]byte, s.size*s.width+reach), 1<<s.refBits-1
+	s.tagMask = (1<<(8*s.width) - 1) &^ s.refMask
+	return s
 }
 
 // cursor is a search for one key.
@@ -43,17 +48,17 @@ type cursor struct {
 func (s *slots) start(key []byte) cursor {
 	hash := maphash.Bytes(s.seed, key)
 	place, _ := bits.Mul64(hash, uint64(s.size))
-	return cursor{place: int(place), tag: max(1, hash&(slotMask>>rows.RefBits))}
+	return cursor{place: int(place), tag: max(s.refMask+1, hash<<s.refBits&s.tagMask)}
 }
 
 func (s *slots) load(c *cursor) {
-	c.slot = binary.LittleEndian.Uint64(s.bytes[c.place*slotSize:]) & slotMask
+	c.slot = binary.LittleEndian.Uint64(s.bytes[c.place*s.width:]) & (s.tagMask | s.refMask)
 }
 
 // prefetch is load, and also touches the slots that the search may go on to.
 func (s *slots) prefetch(c *cursor) {
 	s.load(c)
-	c.touched = s.bytes[c.place*slotSize+reach]
+	c.touched = s.bytes[c.place*s.width+reach]
 }
 
 func (s *slots) step(c *cursor) {
@@ -65,15 +70,14 @@ func (s *slots) step(c *cursor) {
 
 // seek moves on to a slot that is empty or has the key's tag.
 func (s *slots) seek(c *cursor) {
-	for c.slot != 0 && c.slot>>rows.RefBits != c.tag {
+	for c.slot != 0 && c.slot&s.tagMask != c.tag {
 		s.step(c)
 	}
 }
 
 func (s *slots) set(c *cursor, r rows.Ref) {
-	slot, b := c.tag<<rows.RefBits|uint64(r), s.bytes[c.place*slotSize:]
-	binary.LittleEndian.PutUint32(b, uint32(slot))
-	binary.LittleEndian.PutUint16(b[4:], uint16(slot>>32))
+	b := s.bytes[c.place*s.width:]
+	binary.LittleEndian.PutUint64(b, binary.LittleEndian.Uint64(b)&^(s.tagMask|s.refMask)|c.tag|uint64(r))
 }
 
-func (c *cursor) ref() rows.Ref { return rows.Ref(c.slot & refMask) }
+func (s *slots) ref(c *cursor) rows.Ref { return rows.Ref(c.slot & s.refMask) }
