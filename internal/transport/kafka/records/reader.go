@@ -128,7 +128,11 @@ func (r *Reader) hidden(flags uint16, producer, after int64) bool {
 
 func (r *Reader) readRecords(b *Buffer, limit int) error {
 	c := &r.current
-	messages := slices.Grow(b.Messages, min(limit-len(b.Messages), int(c.count), b.room/eventCost))
+	messages, most := b.Messages, min(limit-len(b.Messages), b.room/eventCost)
+	if cap(messages)-len(messages) < min(int(c.count), most) {
+		// Room for the later batches too, taken to be like this one, leaves less garbage than growing for each.
+		messages = slices.Grow(messages, min(int(c.count)*(len(r.Batches)/len(r.firstBatch())+1), most))
+	}
 	all, free, next := cursor{data: c.records}, b.room-len(b.inflated)-b.cost, r.Next
 	// The loop works on copies, for speed. taken is how much of the batch it has dealt with.
 	taken := 0
