@@ -11,7 +11,9 @@ import (
 )
 
 // bucketName is what Google, Amazon or a compatible store may allow. It keeps a pasted login out of messages.
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{1,220}[A-Za-z0-9]$`)
+var bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]+[A-Za-z0-9]$`)
+
+const longestBucketName = 222
 
 // Parse splits SCHEME://BUCKET/PATH, whose path is not percent-decoded. If the bucket has no valid name, b is nil.
 // No mistake quotes a part that might hold a secret.
@@ -20,7 +22,7 @@ func Parse(raw string) (b *Bucket, name, where string, err error) {
 	scheme = strings.ToLower(scheme)
 	rest, _, hasQuery := strings.Cut(rest, "?")
 	name, where, _ = strings.Cut(rest, "/")
-	if !bucketName.MatchString(name) {
+	if len(name) > longestBucketName || !bucketName.MatchString(name) {
 		return nil, "", ".", fmt.Errorf("the URL must be %s://BUCKET/PATH, with only the bucket's name before the path; a login and a server's address go in variables", scheme)
 	}
 	if where, err = CleanPath(where); hasQuery {

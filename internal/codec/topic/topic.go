@@ -29,7 +29,9 @@ const (
 	deletedRevision = "_deleted-schema-revision_"
 )
 
-var revisionName = regexp.MustCompile(`^projects/[^/@]{1,255}/schemas/[^/@]{1,255}(@[\w-]{1,255})?$`)
+const longestRevisionName = 800
+
+var revisionName = regexp.MustCompile(`^projects/[^/@]+/schemas/[^/@]+(@[\w-]+)?$`)
 
 // Service is Pub/Sub. Its methods are those of the transport's Schemas.
 type Service interface {
@@ -113,7 +115,7 @@ func (s *Source) revisionOf(ctx context.Context, m *pipeline.Message) (*revision
 	switch full := string(key); {
 	case string(name) == codec.DeletedSchema || string(id) == deletedRevision:
 		return nil, codec.Malformed("the message's Pub/Sub schema or its revision was deleted: give the schema's text as %s", setting.EventSchema.Flag())
-	case !revisionName.MatchString(full):
+	case len(full) > longestRevisionName || !revisionName.MatchString(full):
 		return nil, codec.Malformed("the attributes %s and %s name no Pub/Sub schema", attrName, attrRevision)
 	default:
 		return s.revisions.Load(ctx, full, func(ctx context.Context) (*revision, error) { return s.fetch(ctx, full) })

@@ -17,7 +17,9 @@ import (
 	"github.com/lakejoin/lakejoin/internal/transport/kafka/wire"
 )
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+const longestTopicName = 249
 
 // service is what differs between Kafka and Event Hubs' endpoint for it.
 type service struct {
@@ -52,8 +54,8 @@ func parseCluster(u *endpoint.URL, getenv func(string) string) (cluster *wire.Cl
 	for _, topic := range topics {
 		if topic == "" {
 			u.Mistake("the URL names no topic, as in kafka://broker:9092/TOPIC")
-		} else if !topicName.MatchString(topic) {
-			u.Mistake("topic %q may hold only letters, digits, dots, dashes and underscores", topic)
+		} else if !topicName.MatchString(topic) || len(topic) > longestTopicName {
+			u.Mistake("topic %q may hold only letters, digits, dots, dashes and underscores, and at most %d", topic, longestTopicName)
 		}
 	}
 	s = apacheKafka

@@ -30,8 +30,10 @@ var (
 
 	// A project may be scoped by a domain, as in example.com:shop.
 	projectPattern = regexp.MustCompile(`^[\w.:-]+$`)
-	namePattern    = regexp.MustCompile(`^[\w.~+%-]{1,255}$`)
+	namePattern    = regexp.MustCompile(`^[\w.~+%-]+$`)
 )
+
+const longestName = 255
 
 // target is a topic or a subscription, with the address and the login that reach it.
 type target struct {
@@ -48,7 +50,7 @@ type target struct {
 
 // parseTarget reads what all Pub/Sub URLs share, and leaves its mistakes in u.
 func parseTarget(u *endpoint.URL, k kind, getenv func(string) string) target {
-	if !projectPattern.MatchString(u.Host) || !namePattern.MatchString(u.Name) {
+	if !projectPattern.MatchString(u.Host) || !namePattern.MatchString(u.Name) || len(u.Name) > longestName {
 		u.Mistake("write pubsub://PROJECT/NAME, with the project's id and the %s's short name (letters, digits and -_.~+%%)", k.noun)
 	}
 	t := target{kind: k, role: u.Role, project: u.Host, resource: "projects/" + u.Host + "/" + k.noun + "s/" + u.Name, quietLimit: quietLimit}

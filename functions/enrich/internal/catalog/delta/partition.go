@@ -18,9 +18,11 @@ import (
 // maxPartitions bounds the partition columns, each of which takes memory for every file.
 const maxPartitions = 64
 
+const longestDecimal = 160
+
 var (
 	// decimalText bounds the exponent, which Java writes for a value such as 0E-18.
-	decimalText = regexp.MustCompile(`^[+-]?(\d{1,80}\.?\d{0,80}|\.\d{1,80})([eE][+-]?\d\d?)?$`)
+	decimalText = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?$`)
 	// escapedBytes is how delta-rs writes binary: each byte as the six characters of an escape. Spark writes the bytes themselves.
 	escapedBytes = regexp.MustCompile(`^(?:\\u00[[:xdigit:]]{2})+$`)
 	// A time with no zone is taken as UTC, since the writer's is not recorded. A bare date is from before the column was widened.
@@ -73,7 +75,7 @@ func cellText(text string, t cell.Type) (string, error) {
 		number, _ := cell.AppendFloat(nil, f, bitsOf(t))
 		return string(number), err
 	case cell.Decimal:
-		if decimalText.MatchString(text) {
+		if len(text) <= longestDecimal && decimalText.MatchString(text) {
 			number, _ := new(big.Rat).SetString(text)
 			if digits, _ := number.FloatPrec(); digits <= t.Scale {
 				return number.FloatString(t.Scale), nil
