@@ -193,35 +193,39 @@ func TestEveryKindOfMatchAgreesWithAScanAndWithAnIndex(test *testing.T) {
 	test.Chdir(test.TempDir())
 	hits, misses := map[string]int{}, map[string]int{}
 	for seed := range uint64(300) {
-		r := rand.New(rand.NewPCG(seed, 14))
-		flip := func() bool { return r.IntN(2) == 0 }
-		t := &trial{r, flip(), flip(), flip(), flip(), flip(), flip(), pick(r, "exact", "cidr", "range", "addresses"), pick(r, "", "from", "from..to"), 0, nil}
-		if t.asOf != "" {
-			t.within = pick(r, 0, 0, 2)
-		}
-		table := []string{"n,shop,low,high,from,to,live"}
-		for range pick(r, 1, 5, 20, 80) {
-			table = append(table, t.addRow())
-		}
-		files{"t.csv": text(table...)}.write(test)
-		var events, want []string
-		for range 70 {
-			event, result := t.event()
-			events, want = append(events, event), append(want, result)
-		}
-		s := newStep(test, t.settings(), slog.DiscardHandler)
-		inMemory := apply(test, s, bodies(events...))
-		prebuilt := t.settings()
-		prebuilt.Table, prebuilt.TableCache = buildSmall(test, s.joins[0]), pick(r, "1", "8KiB", "1MiB")
-		if got := applyAll(test, newStep(test, prebuilt, slog.DiscardHandler), events...); got != inMemory {
-			test.Fatalf("seed %d, %+v:\n%s\nan index gives %s\nand the table  %s", seed, *prebuilt, text(table...), got, inMemory)
-		}
-		for i, got := range strings.Split(inMemory, "|") {
-			if got != want[i] {
-				test.Fatalf("seed %d, %+v:\n%s\ngot  %s\nwant %s", seed, *t.settings(), text(table...), got, want[i])
+		if !test.Run(fmt.Sprint("seed ", seed), func(test *testing.T) {
+			r := rand.New(rand.NewPCG(seed, 14))
+			flip := func() bool { return r.IntN(2) == 0 }
+			t := &trial{r, flip(), flip(), flip(), flip(), flip(), flip(), pick(r, "exact", "cidr", "range", "addresses"), pick(r, "", "from", "from..to"), 0, nil}
+			if t.asOf != "" {
+				t.within = pick(r, 0, 0, 2)
 			}
-			hits[t.last+t.asOf] += strings.Count(got, `"n"`)
-			misses[t.last+t.asOf] += strings.Count(got, "null")
+			table := []string{"n,shop,low,high,from,to,live"}
+			for range pick(r, 1, 5, 20, 80) {
+				table = append(table, t.addRow())
+			}
+			files{"t.csv": text(table...)}.write(test)
+			var events, want []string
+			for range 70 {
+				event, result := t.event()
+				events, want = append(events, event), append(want, result)
+			}
+			s := newStep(test, t.settings(), slog.DiscardHandler)
+			inMemory := apply(test, s, bodies(events...))
+			prebuilt := t.settings()
+			prebuilt.Table, prebuilt.TableCache = buildSmall(test, s.joins[0]), pick(r, "1", "8KiB", "1MiB")
+			if got := applyAll(test, newStep(test, prebuilt, slog.DiscardHandler), events...); got != inMemory {
+				test.Fatalf("%+v:\n%s\nan index gives %s\nand the table  %s", *prebuilt, text(table...), got, inMemory)
+			}
+			for i, got := range strings.Split(inMemory, "|") {
+				if got != want[i] {
+					test.Fatalf("%+v:\n%s\ngot  %s\nwant %s", *t.settings(), text(table...), got, want[i])
+				}
+				hits[t.last+t.asOf] += strings.Count(got, `"n"`)
+				misses[t.last+t.asOf] += strings.Count(got, "null")
+			}
+		}) {
+			return
 		}
 	}
 	for kind := range hits {

@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -39,13 +37,12 @@ func (r *rig) open() (err error) {
 		return err
 	}
 	if r.lakejoin == "" {
-		if r.lakejoin, err = process.Build(r.dir); err != nil {
+		if r.lakejoin, err = process.Build(r.dir, "cmd/lakejoin"); err != nil {
 			return err
 		}
 	}
-	r.baseline = filepath.Join(r.dir, "baseline")
-	if out, err := exec.Command("go", "build", process.QuickLink, "-o", r.baseline, "github.com/lakejoin/lakejoin/local/bench/baseline").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the baselines: %w\n%s", err, out)
+	if r.baseline, err = process.Build(r.dir, "local/bench/baseline"); err != nil {
+		return err
 	}
 	if r.lake, err = lakeserver.Start(r.dir); err != nil {
 		return err

@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/lakejoin/lakejoin/local/process"
 	"github.com/lakejoin/lakejoin/local/stores"
-	"github.com/lakejoin/lakejoin/local/testenv"
 )
 
 // checkIndexJob runs the job of the module "indexed" twice, and then its function, which has no login to the lake.
@@ -23,8 +21,8 @@ func checkIndexJob(t *testing.T, c *cloud, p plan, function string) {
 		must(t, err)
 		response.Body.Close()
 	}
-	command := filepath.Join(t.TempDir(), "lakejoin")
-	run(t, testenv.Root(), nil, "go", "build", "-buildvcs=false", process.QuickLink, "-o", command, "./cmd/lakejoin")
+	command, err := process.Build(t.TempDir(), "cmd/lakejoin")
+	must(t, err)
 
 	type job struct{ Template []struct{ Template []task } }
 	args, env := c.command(planned[job](t, p, "indexed", "google_cloud_run_v2_job")[0].Template[0].Template[0])

@@ -62,6 +62,7 @@ func TestPushesWaitForTheBrokerAndShareItsRequests(t *testing.T) {
 }
 
 func TestPulledEventsWaitForTheBroker(t *testing.T) {
+	t.Parallel()
 	for source, acked := range map[string]func(*world) int{
 		"K/in?group=g": func(w *world) int { return int(w.committed()) },
 		"P/in":         func(w *world) int { return w.pubsub.Stats(subscription("in")).Acked },
@@ -134,6 +135,7 @@ func TestDrainRoute(t *testing.T) {
 }
 
 func TestADrainThatCannotFinishSaysWhyAndAcksNothing(t *testing.T) {
+	t.Parallel()
 	const source = "--source K/in?group=g "
 	for name, c := range map[string]struct{ line, cause, setting string }{
 		"source topic":      {"--source K/nope?group=g --sink K/out --dead-letter K/dead" + join, "does not exist", "--source"},
@@ -176,6 +178,7 @@ func TestAnUnreachableBroker(t *testing.T) {
 }
 
 func TestADrainWhoseTimeRunsOutInSilenceHasFailed(t *testing.T) {
+	t.Parallel()
 	// The listener's backlog takes connections, and nothing answers them.
 	silent := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { silent.Close() })

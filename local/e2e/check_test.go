@@ -14,6 +14,7 @@ import (
 const checkKafka = "enrich --check --source K/in?group=g --sink K/out --dead-letter K/dead"
 
 func TestCheckTriesWaitingEvents(t *testing.T) {
+	t.Parallel()
 	record := func(body string, header ...string) *kgo.Record {
 		r := &kgo.Record{Topic: "in", Value: []byte(body)}
 		for pair := range slices.Chunk(header, 2) {

@@ -33,6 +33,7 @@ zpty -w shell exit
 zpty -r shell`
 
 func TestCompletionInEachShell(t *testing.T) {
+	t.Parallel()
 	cases := [][2]string{
 		{"lakejoin enr", "lakejoin enrich"},
 		{"lakejoin enrich --drain --dead-letters-", "lakejoin enrich --drain --dead-letters-ok"},

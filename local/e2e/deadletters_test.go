@@ -38,6 +38,7 @@ func (w *world) forbidGroups() {
 }
 
 func TestDeadLettersAreCountedAndLeftInPlace(t *testing.T) {
+	t.Parallel()
 	for _, dead := range []string{"K/dead", "P/dead", "dead.jsonl"} {
 		t.Run(dead, func(t *testing.T) {
 			w := newWorld(t)

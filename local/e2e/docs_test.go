@@ -79,8 +79,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 func TestTheManualsThirdFunction(t *testing.T) {
 	w := newWorld(t)
 	w.contains(projectFile("docs/extending.md"), projectFile("local/redact/main.go"))
-	redact := filepath.Join(w.dir, "redact")
-	w.goTool(nil, "build", process.QuickLink, "-o", redact, "./local/redact")
+	redact := must(process.Build(w.dir, "local/redact"))
 	w.produce(`{"id":1,"email":"a@example.com"}`, "broken")
 	w.env = append(w.env, "LAKEJOIN_FIELD=email")
 	w.startProgram(redact, strings.Fields(w.expand("redact --drain --source K/in?group=g --sink P/out --dead-letter K/dead"))...).Wait(w.ctx)
@@ -89,6 +88,7 @@ func TestTheManualsThirdFunction(t *testing.T) {
 }
 
 func TestTheManualsExamplesPrintWhatItShows(t *testing.T) {
+	t.Parallel()
 	shell := testenv.Program(t, "sh")
 	for page, count := range map[string]int{"docs/recipes.md": 6, "docs/joins.md": 2, "docs/index.md": 1} {
 		examples := regexp.MustCompile("```sh\n([^`]*)```\n\n```\n([^`]*)```").FindAllStringSubmatch(projectFile(page), -1)

@@ -26,20 +26,7 @@ func (w *world) goTool(env []string, args ...string) string {
 
 func TestBehindTheBuildpacksMain(t *testing.T) {
 	w := newWorld(t)
-	w.save("main.go", `package main
-
-import (
-	"log"
-	"os"
-
-	"github.com/GoogleCloudPlatform/functions-framework-go/funcframework"
-	_ "github.com/lakejoin/lakejoin"
-)
-
-func main() { log.Fatal(funcframework.StartHostPort("127.0.0.1", os.Getenv("PORT"))) }
-`)
-	server := filepath.Join(w.dir, "server")
-	w.goTool(nil, "build", process.QuickLink, "-o", server, filepath.Join(w.dir, "main.go"))
+	server := must(process.Build(w.dir, "local/e2e/testdata/buildpack"))
 	deploy := func(env ...string) (*process.Process, string) {
 		address := freeAddress()
 		w.env = append([]string{"PORT=" + strings.TrimPrefix(address, "127.0.0.1:"), "LAKEJOIN_SINK=" + w.kafka.URL("out")}, env...)
@@ -73,7 +60,7 @@ func main() { log.Fatal(funcframework.StartHostPort("127.0.0.1", os.Getenv("PORT
 
 func TestAnInstalledCommandRunsAnywhere(t *testing.T) {
 	w := newWorld(t)
-	w.goTool([]string{"GOBIN=" + w.dir}, "install", process.QuickLink, "./cmd/lakejoin")
+	w.goTool([]string{"GOBIN=" + w.dir}, "install", "-ldflags=-s -w", "./cmd/lakejoin")
 	w.produce(event(0))
 	w.startProgram(filepath.Join(w.dir, "lakejoin"), strings.Fields(w.expand("enrich --drain --source K/in?group=g --sink K/out --dead-letter K/dead"+join))...).Wait(w.ctx)
 	w.holds("K/out", acme(0))
@@ -91,8 +78,7 @@ func TestNothingDeployedImportsAFake(t *testing.T) {
 
 func TestTheDemo(t *testing.T) {
 	w := newWorld(t)
-	demo := filepath.Join(w.dir, "demo")
-	w.goTool(nil, "build", process.QuickLink, "-o", demo, "./local")
+	demo := must(process.Build(w.dir, "local"))
 	shows := func(args string, parts ...string) {
 		child := w.startProgram(demo, strings.Fields(args)...)
 		if status := child.Wait(w.ctx).ExitCode(); status != 0 {

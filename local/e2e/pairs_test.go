@@ -67,6 +67,7 @@ func TestEverySourceWithEverySink(t *testing.T) {
 }
 
 func TestAnyRecordSurvivesPubSub(t *testing.T) {
+	t.Parallel()
 	for _, parameters := range []string{"", "?ordering=key", "?ordering=partition&metadata=true"} {
 		t.Run(parameters, func(t *testing.T) {
 			w := newWorld(t)

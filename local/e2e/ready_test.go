@@ -6,6 +6,7 @@ import (
 )
 
 func TestReadyWaitsForTheTableAndTheSink(t *testing.T) {
+	t.Parallel()
 	for name, way := range map[string]string{"server": "--listen", "worker": "--source K/in?group=g --metrics"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)

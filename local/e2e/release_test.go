@@ -140,6 +140,7 @@ func releaseStored() (s stored) {
 }
 
 func TestWhatTheReleaseStoredIsStillRead(t *testing.T) {
+	t.Parallel()
 	s, all := releaseStored(), originals()
 	ids := captures(`"lakejoin-id":"([^"]+)"`, s.LetterFile)
 	for name, c := range map[string]struct {

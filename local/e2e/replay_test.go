@@ -10,6 +10,7 @@ import (
 )
 
 func TestReplayAfterALateTable(t *testing.T) {
+	t.Parallel()
 	for dead, replay := range map[string]string{
 		"K/dead":     "--source K/dead?group=replay --dead-letter K/dead",
 		"P/dead":     "--source P/dead --dead-letter P/dead",

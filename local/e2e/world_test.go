@@ -33,11 +33,11 @@ func TestMain(m *testing.M) {
 	dir := must(os.MkdirTemp("", "lakejoin-e2e-"))
 	defer os.RemoveAll(dir)
 	var err error
-	if binary, err = process.Build(dir); err != nil {
+	if binary, err = process.Build(dir, "cmd/lakejoin"); err != nil {
 		log.Panic(err)
 	}
 	// These tests mostly wait, so more can run together than there are cores. A -parallel flag still wins.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "10"); err != nil {
 		log.Panic(err)
 	}
 	m.Run()

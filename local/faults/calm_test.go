@@ -14,13 +14,17 @@ import (
 // calm gives a slow machine time, so that it is no fault itself.
 var calm = plan{silence: 15 * time.Second}
 
-// patient outlasts the 50 s that lakejoin may take over a push, as a deployed subscription does.
-// A sender that gives up sooner sends again what is then stored.
-var patient = plan{silence: time.Minute}
-
 func TestNoFaultNoDuplicate(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, onEach(patient, routes...), func(t *trial, _ int) {
+	plans := onEach(calm, routes...)
+	for i := range plans {
+		if plans[i].way == push {
+			// This outlasts the 50 s that lakejoin may take over a push, as a deployed subscription does.
+			// A sender that gives up sooner sends again what is then stored.
+			plans[i].silence = time.Minute
+		}
+	}
+	sideBySide(t, plans, func(t *trial, _ int) {
 		t.send(300)
 		t.carryOn(500 * time.Millisecond)
 		report := t.finish()

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "faults")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		program, err = process.Build(dir)
+		program, err = process.Build(dir, "cmd/lakejoin")
 	}
 	// The tests mostly wait, so more may run at once than there are cores.
 	if err := errors.Join(err, flag.Set("test.parallel", "4")); err != nil {

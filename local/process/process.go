@@ -1,4 +1,4 @@
-// Package process builds the lakejoin command and runs it as a child, for the
+// Package process builds the project's commands and runs them as children, for the
 // demo, the end-to-end tests, the fault campaign and the benchmark.
 package process
 
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"sync"
@@ -15,16 +16,15 @@ import (
 	"time"
 )
 
-// QuickLink is a flag of go build that leaves out the tables for debuggers, which take most of the time to link.
-const QuickLink = "-ldflags=-s -w"
-
-// Build compiles the command into dir and returns its path. The working directory must be in the module.
-func Build(dir string) (string, error) {
-	path := filepath.Join(dir, "lakejoin")
-	if out, err := exec.Command("go", "build", QuickLink, "-o", path, "github.com/lakejoin/lakejoin/cmd/lakejoin").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, out)
+// Build compiles one of the module's commands, such as cmd/lakejoin, into dir and returns its path.
+// The working directory must be in the module.
+func Build(dir, command string) (string, error) {
+	program := filepath.Join(dir, path.Base(command))
+	// go build links anew each time, which takes seconds. go run keeps the program in its cache, and here has it copied.
+	if out, err := exec.Command("go", "run", "-exec", "cp", "github.com/lakejoin/lakejoin/"+command, program).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", command, err, out)
 	}
-	return path, nil
+	return program, nil
 }
 
 // Process is a running child.

@@ -32,7 +32,7 @@ const (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more may run at once than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "16"); err != nil {
 		panic(err)
 	}
 	// That goroutine of Google's client ends up to 10 s after its Receive.

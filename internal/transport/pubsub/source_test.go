@@ -122,6 +122,7 @@ func TestStopFinishesWhatIsInFlight(t *testing.T) {
 }
 
 func TestStopHandsBackWhatIsNotSettled(t *testing.T) {
+	t.Parallel()
 	for name, deliver := range map[string]transport.Deliver{"stalled": deliverAfter(nil), "failing": deliverIf(func(int) bool { return false })} {
 		t.Run(name, func(t *testing.T) {
 			bothWays(t, pubsubserver.Subscription{}, func(t *testing.T, f *fixture, start func(*source, transport.Deliver) func() error) {

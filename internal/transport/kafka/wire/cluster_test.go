@@ -11,6 +11,7 @@ import (
 )
 
 func TestOneSilentConnectionRetiresAllIdleOnes(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ timeout, cancelAfter time.Duration }{
 		"timed out": {50 * time.Millisecond, time.Hour},
 		"cancelled": {time.Hour, longSilence + 100*time.Millisecond},

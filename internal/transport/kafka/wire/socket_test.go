@@ -29,6 +29,7 @@ func pair(t *testing.T, silence time.Duration) (*socket, net.Conn) {
 }
 
 func TestASlowRequestOutlastsTheTimeout(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells how much has yet to be sent")
 	}
