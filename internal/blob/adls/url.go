@@ -19,10 +19,12 @@ var (
 	// It is global, regional, or a workspace's private link.
 	oneLakeHost = regexp.MustCompile(`^((?:[a-z0-9]+-)*onelake|[0-9a-f]{32}\.z[0-9a-f]{2})\.(?:dfs|blob)\.(fabric\.microsoft\.com)$`)
 
-	containerName = regexp.MustCompile(`^\$?[a-z0-9-]{1,63}$`)
+	containerName = regexp.MustCompile(`^\$?[a-z0-9-]+$`)
 	// A colon would make it a user and a password.
 	workspaceName = regexp.MustCompile(`^[^/:@\pC]*[^/:@\pC.][^/:@\pC]*$`)
 )
+
+const longestContainerName = 63
 
 // address is the container that a URL names. In OneLake that is a workspace.
 type address struct {
@@ -75,7 +77,7 @@ func parseURL(raw string) (a address, where string, mistakes []error) {
 	switch {
 	case a.oneLake && !workspaceName.MatchString(container):
 		return address{}, ".", append(mistakes, errors.New("the URL must be abfss://WORKSPACE@onelake.dfs.fabric.microsoft.com/ITEM.Lakehouse/PATH, or its https:// form"))
-	case !a.oneLake && (a.account == "" || !containerName.MatchString(container)):
+	case !a.oneLake && (a.account == "" || !containerName.MatchString(container) || len(container) > longestContainerName):
 		return address{}, ".", append(mistakes, fmt.Errorf(
 			"the URL must be %s or https://ACCOUNT.dfs.core.windows.net/CONTAINER/PATH, with the container in lower case, or name a host of OneLake or of a DNS zone; "+
 				"an emulator's address goes in the BlobEndpoint of %s", urlForm, connectionVariable))

@@ -47,18 +47,19 @@ func TestOneLakeAndDNSZones(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for url, says := range map[string][]string{
-		"s3://key:hunter2@bucket/t":                            {"abfss://"},
-		"abfss://acct.dfs.core.windows.net/data/t":             {"CONTAINER@ACCOUNT"},
-		"abfss://data:hunter2@acct.dfs.core.windows.net/t":     {"CONTAINER@ACCOUNT"},
-		"abfss://data@acct.dfs.core.windows.net.example/t":     {"CONTAINER@ACCOUNT"},
-		"https://acct.dfs.core.windows.net":                    {"CONTAINER/PATH"},
-		"https://acct.dfs.core.windows.net/data/5%":            {"%25"},
-		"https://acct.dfs.core.windows.net/data/t?sig=hunter2": {"goes in " + sasVariable},
-		"abfss://w@onelake.dfs.fabric.microsoft.com/i":         {"no login for OneLake"},
-		"abfss://onelake.dfs.fabric.microsoft.com/w/i":         {"OneLake"},
-		"abfss://w:hunter2@onelake.dfs.fabric.microsoft.com/i": {"WORKSPACE@onelake"},
-		"abfss://w@onelake.dfs.fabric.microsoft.com.example/i": {"CONTAINER@ACCOUNT"},
-		anyTable + "/../u":                                     {"..", connectionVariable, sasVariable, auth.AzureSecretVariable},
+		"s3://key:hunter2@bucket/t":                                           {"abfss://"},
+		"abfss://acct.dfs.core.windows.net/data/t":                            {"CONTAINER@ACCOUNT"},
+		"abfss://data:hunter2@acct.dfs.core.windows.net/t":                    {"CONTAINER@ACCOUNT"},
+		"abfss://data@acct.dfs.core.windows.net.example/t":                    {"CONTAINER@ACCOUNT"},
+		"https://acct.dfs.core.windows.net":                                   {"CONTAINER/PATH"},
+		"https://acct.dfs.core.windows.net/data/5%":                           {"%25"},
+		"https://acct.dfs.core.windows.net/data/t?sig=hunter2":                {"goes in " + sasVariable},
+		"abfss://w@onelake.dfs.fabric.microsoft.com/i":                        {"no login for OneLake"},
+		"abfss://onelake.dfs.fabric.microsoft.com/w/i":                        {"OneLake"},
+		"abfss://w:hunter2@onelake.dfs.fabric.microsoft.com/i":                {"WORKSPACE@onelake"},
+		"abfss://w@onelake.dfs.fabric.microsoft.com.example/i":                {"CONTAINER@ACCOUNT"},
+		"abfss://" + strings.Repeat("d", 64) + "@acct.dfs.core.windows.net/t": {"CONTAINER@ACCOUNT"},
+		anyTable + "/../u": {"..", connectionVariable, sasVariable, auth.AzureSecretVariable},
 	} {
 		_, _, err := Open(url, env{}.get)
 		testenv.WantError(t, err, passes, says...)

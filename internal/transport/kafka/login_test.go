@@ -168,11 +168,11 @@ func TestWhatIsNoBrokerIsNamed(t *testing.T) {
 func TestURLMistakesComeTogether(t *testing.T) {
 	t.Parallel()
 	_, source := NewSource("kafka://me:hunter2@host/a b?start=noon&sasl=plain&tls-cert=x&grop=g&session-timeout=1", noEnv, false)
-	_, sink := NewSink(endpoint.DeadLetter, "kafka://n.servicebus.windows.net:9093/a,b?compression=zstd&max-message-bytes=1MB&group=g", noEnv, slog.Default())
+	_, sink := NewSink(endpoint.DeadLetter, "kafka://n.servicebus.windows.net:9093/a,"+strings.Repeat("b", 250)+"?compression=zstd&max-message-bytes=1MB&group=g", noEnv, slog.Default())
 	said := source.Error() + sink.Error()
 	for _, want := range []string{
 		"no login", "HOST:PORT", `"a b"`, "start=noon", "LAKEJOIN_SOURCE_PASSWORD", "go together", `"grop"`, "?group=NAME", "session-timeout=1",
-		"--dead-letter: only a source", "Event Hubs", "max-message-bytes=1MB", `"group"`,
+		"--dead-letter: only a source", "at most 249", "Event Hubs", "max-message-bytes=1MB", `"group"`,
 	} {
 		if !strings.Contains(said, want) {
 			t.Errorf("no word of %q in:\n%s", want, said)

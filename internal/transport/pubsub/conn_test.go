@@ -43,6 +43,7 @@ func TestMistakes(t *testing.T) {
 		want      []string
 	}{
 		{"pubsub://p", emulator, []string{"--dead-letter", "pubsub://PROJECT/NAME"}},
+		{"pubsub://p/" + strings.Repeat("t", 256), emulator, []string{"pubsub://PROJECT/NAME"}},
 		{"pubsub://projects/p/topics/t", emulator, []string{"short name"}},
 		{"pubsub://p/t?ordering=yes&metadata=maybe&topic=x&endpoint=host", emulator, []string{"ordering=yes", "metadata=maybe", `"topic"`, "endpoint=host"}},
 		{"pubsub://p/t", texts{emulatorVariable: "http://localhost"}, []string{emulatorVariable, "HOST:PORT"}},
