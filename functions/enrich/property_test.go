@@ -132,7 +132,7 @@ func (t *trial) scan(shop, key plainKey, point *big.Rat, family, at int) string 
 		r := t.rows[i]
 		replaced := slices.ContainsFunc(matching, func(n int) bool {
 			other := t.rows[n]
-			return other.from > r.from && fmt.Sprint(other.low, other.high) == fmt.Sprint(r.low, r.high)
+			return other.from > r.from && sameBound(other.low, r.low) && sameBound(other.high, r.high)
 		})
 		if (!replaced || t.many && t.asOf == "from..to") && (t.within == 0 || at-r.from <= t.within) {
 			holding = append(holding, i)
@@ -151,6 +151,8 @@ func (t *trial) scan(shop, key plainKey, point *big.Rat, family, at int) string 
 	best := slices.MinFunc(holding, func(a, b int) int { return cmp.Or(compareWidths(t.rows[a], t.rows[b]), b-a) })
 	return rows[slices.Index(holding, best)]
 }
+
+func sameBound(a, b *big.Rat) bool { return a == b || a != nil && b != nil && a.Cmp(b) == 0 }
 
 // event returns one, and its result.
 func (t *trial) event() (event, result string) {

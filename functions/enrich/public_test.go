@@ -160,6 +160,7 @@ func TestParquetTesting(t *testing.T) {
 
 // Baskets are a household's purchases at one time. Each line gains its department, and then the band of prices that held there at the time.
 func TestCompleteJourneyAgreesWithSQLite(t *testing.T) {
+	testenv.Slow(t)
 	python, data := testenv.Program(t, "python3"), testenv.Data(t, "completejourney")
 	script := readFile(t, "testdata/baskets.py")
 	t.Chdir(t.TempDir())

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lakejoin/lakejoin/local/testenv"
 )
 
 func needLinux(t *testing.T) {
@@ -20,11 +22,26 @@ func needLinux(t *testing.T) {
 	}
 }
 
+func TestSomeScenariosRunAndCheckTheirResults(t *testing.T) {
+	reports(t, []string{"-only", "wide,csv,start,push"}, "Kafka to Kafka, wide", "Kafka to Kafka, CSV", "Start to first output", "Push, a lone request")
+}
+
 func TestEveryScenarioRunsAndChecksItsResults(t *testing.T) {
+	testenv.Slow(t)
+	reports(t, nil,
+		"Kafka to Kafka, wide", "Connections, 1,000 partitions", "A sink link of 3 MB/s",
+		"Kafka to Kafka, CSV", "CSV with provenance", "JSON with provenance", "Avro with", "Protobuf with", "Peak memory", "Start to first output", "Table while it is replaced",
+		"An element of an array", "Index: its file", "Index: first output", "Index: a tenth cached",
+		"A range, 1,000 times", "Ten times the rows", "Loading a Delta table", "Latency during a refresh", "Push, a lone request", "batches of 31 MB", "A sink 20 ms away", "Pub/Sub to Pub/Sub",
+	)
+}
+
+// reports runs the benchmark at a small scale, and wants a figure for each of works.
+func reports(t *testing.T, args []string, works ...string) {
 	needLinux(t)
 	chart := filepath.Join(t.TempDir(), "chart.svg")
 	var out bytes.Buffer
-	if err := run(t.Context(), []string{"-scale", "0.001", "-runs", "1", "-chart", chart}, &out, io.Discard); err != nil {
+	if err := run(t.Context(), append(args, "-scale", "0.001", "-runs", "1", "-chart", chart), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	svg, err := os.ReadFile(chart)
@@ -37,12 +54,7 @@ func TestEveryScenarioRunsAndChecksItsResults(t *testing.T) {
 	if err := xml.Unmarshal(svg, &drawn); err != nil {
 		t.Fatal(err)
 	}
-	for _, work := range []string{
-		"Kafka to Kafka, wide", "Connections, 1,000 partitions", "A sink link of 3 MB/s",
-		"Kafka to Kafka, CSV", "CSV with provenance", "JSON with provenance", "Avro with", "Protobuf with", "Peak memory", "Start to first output", "Table while it is replaced",
-		"An element of an array", "Index: its file", "Index: first output", "Index: a tenth cached",
-		"A range, 1,000 times", "Ten times the rows", "Loading a Delta table", "Latency during a refresh", "Push, a lone request", "batches of 31 MB", "A sink 20 ms away", "Pub/Sub to Pub/Sub",
-	} {
+	for _, work := range works {
 		if !strings.Contains(out.String(), work) || !strings.Contains(strings.Join(drawn.Texts, "\n"), work) {
 			t.Errorf("%q is not in both the chart and the table:\n%s", work, &out)
 		}

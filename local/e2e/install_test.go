@@ -59,6 +59,7 @@ func TestBehindTheBuildpacksMain(t *testing.T) {
 }
 
 func TestAnInstalledCommandRunsAnywhere(t *testing.T) {
+	testenv.Slow(t)
 	w := newWorld(t)
 	w.goTool([]string{"GOBIN=" + w.dir}, "install", "-ldflags=-s -w", "./cmd/lakejoin")
 	w.produce(event(0))
@@ -86,8 +87,8 @@ func TestTheDemo(t *testing.T) {
 		}
 		w.contains(child.Stdout.String(), parts...)
 	}
-	shows("", strings.Split(captures("(?s)The demo prints.*?```\n(.*?)\n```", projectFile("README.md"))[0], "\n")...)
-	shows("", `"view","enrichment":{"brand":"Northpeak"`, `"cart","enrichment":{"brand":"Tidewell"`, `"click","enrichment":{"brand":"Brightloom"`, "(malformed)")
+	shows("", append(strings.Split(captures("(?s)The demo prints.*?```\n(.*?)\n```", projectFile("README.md"))[0], "\n"),
+		`"view","enrichment":{"brand":"Northpeak"`, `"cart","enrichment":{"brand":"Tidewell"`, `"click","enrichment":{"brand":"Brightloom"`, "(malformed)")...)
 	w.save("own.jsonl", event(0))
 	shows("--events own.jsonl"+join, acme(0), "hit rate")
 	w.save("own.csv", "n;id\n7;2\n")

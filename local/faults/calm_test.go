@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lakejoin/lakejoin/local/testenv"
 )
 
 // calm gives a slow machine time, so that it is no fault itself.
@@ -53,6 +55,7 @@ func TestAWriteOfUnknownFateIsStoredOnce(t *testing.T) {
 
 // Each process is stopped in the middle of a burst, as others join. fleet.stop checks the 10 s.
 func TestSIGTERMUnderLoad(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	plans := onEach(calm, route{worker, kafka, kafka}, route{worker, kafka, pubsub}, route{drain, kafka, kafka},
 		route{worker, pubsub, kafka}, route{push, pubsub, kafka})

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lakejoin/lakejoin/local/process"
+	"github.com/lakejoin/lakejoin/local/testenv"
 )
 
 // The size of the long campaign.
@@ -34,8 +35,12 @@ func TestMain(m *testing.M) {
 		defer os.RemoveAll(dir)
 		program, err = process.Build(dir, "cmd/lakejoin")
 	}
-	// The tests mostly wait, so more may run at once than there are cores.
-	if err := errors.Join(err, flag.Set("test.parallel", "4")); err != nil {
+	// The tests mostly wait, so more may run at once than there are cores, unless the race detector slows them.
+	parallel := "8"
+	if testenv.Race() {
+		parallel = "4"
+	}
+	if err := errors.Join(err, flag.Set("test.parallel", parallel)); err != nil {
 		panic(err)
 	}
 	m.Run()

@@ -43,6 +43,14 @@ func Missing(tb testing.TB, reason string) {
 	tb.Skip(reason)
 }
 
+// Slow skips a test that takes seconds of CPU, unless TEST_SLOW=true.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if os.Getenv("TEST_SLOW") != "true" {
+		tb.Skip("it is slow; ask for it with TEST_SLOW=true")
+	}
+}
+
 // Data returns the path of a public data set, which is kept beside the repository and not in it.
 func Data(tb testing.TB, name string) string {
 	tb.Helper()
