@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/lakejoin/lakejoin/internal/cell"
 	"github.com/lakejoin/lakejoin/internal/config/setting"
 	"github.com/lakejoin/lakejoin/internal/scan/delimited"
 )
@@ -74,8 +75,13 @@ func (p *part) readDelimited(text io.Reader, decoded bool) (err error) {
 			}
 		}
 		for i, place := range r.places {
-			if place >= 0 {
-				p.cells[place] = p.untypedText(rows.Fields[i], rows.Plain)
+			if place < 0 {
+				continue
+			}
+			if c, text := &p.cells[place], delimited.Trim(rows.Fields[i]); rows.Plain && len(text) > 0 && len(p.Nulls) == 0 {
+				c.Text, c.Kind = text, cell.Plain // the usual case, without two calls
+			} else {
+				*c = p.untypedText(text, rows.Plain)
 			}
 		}
 		if _, err := p.add(); err != nil {

@@ -51,7 +51,7 @@ func (f *Facts) AppendCompared(dst, key []byte) ([]byte, bool) {
 
 // readKey returns the current row's key as it is stored, or nil if a part of it is empty.
 func (p *part) readKey() ([]byte, error) {
-	rule, text := p.set.Rule, func(i int) []byte { return delimited.Trim(p.cells[p.keys[i]].Text) }
+	rule, text := &p.set.Rule, func(i int) []byte { return delimited.Trim(p.cells[p.keys[i]].Text) }
 	key, exact := p.key[:0], len(p.Key)
 	if rule.Spans() {
 		exact--
@@ -60,7 +60,7 @@ func (p *part) readKey() ([]byte, error) {
 		part, start := text(i), len(key)
 		if len(part) == 0 {
 			return nil, nil
-		} else if len(p.keys) == 1 && rule == (match.Rule{}) {
+		} else if len(p.keys) == 1 && *rule == (match.Rule{}) {
 			return part, nil
 		} else if key = rule.Append(key, part, i); len(p.keys) > 1 {
 			key = sizeFrom(key, start)

@@ -129,7 +129,8 @@ func (s *Set) add(key []byte, when Period, cells []cell.Value, order []int) int 
 	}
 	chunk = binary.AppendUvarint(chunk, uint64(rowSize))
 	for _, i := range order {
-		chunk = append(binary.AppendUvarint(chunk, cells[i].Head()), cells[i].Text...)
+		c := &cells[i]
+		chunk = append(binary.AppendUvarint(chunk, c.Head()), c.Text...)
 	}
 	s.chunks[last] = chunk
 	s.Rows++
