@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	group             = "lakejoin"
-	firstPartitions   = 6
-	lanesPerPartition = 4
+	group = "lakejoin"
+	// Every topic begins with firstPartitions. A wide one has more, so that some of a broker's share their fetches.
+	firstPartitions, widePartitions = 6, 24
+	lanesPerPartition               = 4
 )
 
 // kafkaSource is the input topic. A committed offset acks all that is before it.
@@ -48,8 +49,12 @@ type partitionLog struct {
 }
 
 func newKafkaSource(t *trial) *kafkaSource {
-	k := &kafkaSource{cluster: newCluster(t), trial: t, session: t.silence, logs: make([]partitionLog, firstPartitions)}
-	must(t, k.CreateTopic(inTopic, firstPartitions, nil))
+	partitions := int32(firstPartitions)
+	if t.route == (route{worker, kafka, kafka}) || t.route == (route{drain, kafka, pubsub}) {
+		partitions = widePartitions
+	}
+	k := &kafkaSource{cluster: newCluster(t), trial: t, session: t.silence, logs: make([]partitionLog, partitions)}
+	must(t, k.CreateTopic(inTopic, partitions, nil))
 	k.network.filters.add(nil, k.joins.watch)
 	return k
 }

@@ -51,7 +51,7 @@ func TestLosingTheNamedBrokerStopsOnlyItsPartitions(t *testing.T) {
 		source, sink, s := t.source.(*kafkaSource), t.sink.(*kafkaSink), newStrike(0)
 		t.send(200)
 		t.catchUp()
-		for partition := range int32(firstPartitions) {
+		for partition := range int32(len(source.logs)) {
 			must(t, source.MoveTopicPartition(inTopic, partition, min(partition, 1)))
 		}
 		for source.CoordinatorFor(group) == 0 {

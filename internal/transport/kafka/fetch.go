@@ -21,7 +21,7 @@ const (
 // fetch is one request to one broker.
 type fetch struct {
 	*reader
-	broker     *brokerState
+	bundle     *bundleState
 	partitions []*partition
 	request    wire.Fetch
 
@@ -44,12 +44,12 @@ type answer struct {
 }
 
 // newFetch makes partitions busy, for a fetch of up to so many chunks. It needs the lock.
-func (r *reader) newFetch(broker *brokerState, partitions []*partition, chunks int, wait time.Duration) *fetch {
+func (r *reader) newFetch(bundle *bundleState, partitions []*partition, chunks int, wait time.Duration) *fetch {
 	for _, p := range partitions {
 		p.busy = true
 	}
-	broker.fetching++
-	return &fetch{reader: r, broker: broker, partitions: partitions, request: wire.Fetch{
+	bundle.fetching++
+	return &fetch{reader: r, bundle: bundle, partitions: partitions, request: wire.Fetch{
 		To:       wire.Route{Address: partitions[0].leader.Address, Purpose: wire.Fetching},
 		MaxBytes: chunks * r.pace.chunkBytes, PartitionBytes: r.pace.chunkBytes, Wait: wait,
 	}}
@@ -141,9 +141,9 @@ func (f *fetch) take(ctx context.Context, fetched wire.Fetched, arrival time.Tim
 func (f *fetch) finish(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.broker.fetching, f.broker.answered = f.broker.fetching-1, time.Now()
+	f.bundle.fetching, f.bundle.answered = f.bundle.fetching-1, time.Now()
 	for _, p := range f.partitions {
-		p.fetched = f.broker.answered
+		p.fetched = f.bundle.answered
 	}
 	for _, a := range f.answers {
 		p := a.partition

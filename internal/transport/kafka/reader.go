@@ -12,8 +12,8 @@ import (
 	"github.com/lakejoin/lakejoin/internal/transport/kafka/wire"
 )
 
-// reader takes a member's partitions through the pipeline. Each fetch from a broker is for
-// all of that broker's partitions that are not busy. Each reply is cut into chunks, which are delivered side by side.
+// reader takes a member's partitions through the pipeline. Each fetch is for
+// all of a bundle's partitions that are not busy. Each reply is cut into chunks, which are delivered side by side.
 type reader struct {
 	cluster  *wire.Cluster
 	job      transport.Job
@@ -25,7 +25,7 @@ type reader struct {
 
 	mu         sync.Mutex
 	partitions []*partition
-	brokers    map[string]*brokerState
+	bundles    map[bundle]*bundleState
 	pace       pace
 	// setbacks counts the partitions that are failing, and report logs for all of them.
 	setbacks int
@@ -43,7 +43,7 @@ type reader struct {
 func newReader(s *source, job transport.Job, partitions []*partition) *reader {
 	return &reader{
 		cluster: s.cluster, job: job, throttle: newThrottleLog(job.Log, "consumer_byte_rate"), timer: time.NewTimer(0),
-		partitions: slices.Clone(partitions), brokers: map[string]*brokerState{}, pace: newPace(job.Budget.Size(), len(partitions)),
+		partitions: slices.Clone(partitions), bundles: map[bundle]*bundleState{}, pace: newPace(job.Budget.Size(), len(partitions)),
 		report: retry.Outage{Log: job.Log}, began: time.Now(), lastSettled: time.Now(), unchanged: map[string]period{},
 	}
 }

@@ -13,20 +13,27 @@ import (
 const (
 	// fetchWait is how long a broker holds a fetch that finds nothing.
 	fetchWait = 500 * time.Millisecond
-	// pollEvery is how often quiet partitions are fetched while others of their broker are being delivered.
+	// pollEvery is how often quiet partitions are fetched while others of their bundle are being delivered.
 	// The broker cannot be left to wait then, since those others would have to wait with it.
 	pollEvery = 5 * time.Millisecond
 )
 
-// brokerState is the fetching from one broker.
-type brokerState struct {
+// bundle is the partitions that share fetches: all of one broker's, or a single one. If a broker has no more
+// partitions than it may be sent fetches, each gets its own bundle, and its records never wait for another's delivery.
+type bundle struct {
+	address string
+	only    *partition
+}
+
+// bundleState is the fetching in one bundle.
+type bundleState struct {
 	// fetching counts its fetches under way.
 	fetching int
 	// answered is when its last fetch ended.
 	answered time.Time
 }
 
-// backlog is what dueFetches finds among one broker's partitions.
+// backlog is what dueFetches finds among one bundle's partitions.
 type backlog struct {
 	ready, stuck []*partition
 	// lively says that one of ready probably has records, and behind that one is known to.
@@ -36,7 +43,7 @@ type backlog struct {
 	busy bool
 }
 
-// dueFetches returns a fetch for each broker that needs one. The caller must run them.
+// dueFetches returns a fetch for each bundle that needs one. The caller must run them.
 func (r *reader) dueFetches(ctx context.Context) (due []*fetch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -45,23 +52,23 @@ func (r *reader) dueFetches(ctx context.Context) (due []*fetch) {
 	}
 	r.partitions = slices.DeleteFunc(r.partitions, func(p *partition) bool { return p.done })
 	backlogs, again := r.sortOut()
-	for address, b := range backlogs {
-		if r.brokers[address] == nil {
-			r.brokers[address] = new(brokerState)
+	for key, b := range backlogs {
+		if r.bundles[key] == nil {
+			r.bundles[key] = new(bundleState)
 		}
-		broker := r.brokers[address]
-		switch rest := pollEvery - time.Since(broker.answered); {
-		case broker.fetching > 0:
-			if b.behind && broker.fetching < wire.MostFetches { // a backlog need not wait for the reply to another
-				due = append(due, r.newFetch(broker, b.ready, chunksPerFetch, 0))
+		state := r.bundles[key]
+		switch rest := pollEvery - time.Since(state.answered); {
+		case state.fetching > 0:
+			if b.behind && state.fetching < wire.MostFetches { // a backlog need not wait for the reply to another
+				due = append(due, r.newFetch(state, b.ready, chunksPerFetch, 0))
 			}
 		case len(b.stuck) > 0:
-			due = append(due, r.newFetch(broker, b.stuck, 1, 0))
+			due = append(due, r.newFetch(state, b.stuck, 1, 0))
 		case len(b.ready) == 0:
 		case b.busy && !b.lively && rest > 0:
 			again = min(again, rest)
 		default:
-			due = append(due, r.newFetch(broker, b.ready, chunksPerFetch, b.wait))
+			due = append(due, r.newFetch(state, b.ready, chunksPerFetch, b.wait))
 		}
 	}
 	if len(r.partitions) == 0 {
@@ -71,18 +78,25 @@ func (r *reader) dueFetches(ctx context.Context) (due []*fetch) {
 	return due
 }
 
-// sortOut groups the partitions by broker, those first that have waited longest. Stuck partitions are
+// sortOut groups the partitions by bundle, those first that have waited longest. Stuck partitions are
 // tried apart from the others and one chunk at a time, so that they never hold more than one share of the budget.
-func (r *reader) sortOut() (backlogs map[string]*backlog, again time.Duration) {
+func (r *reader) sortOut() (backlogs map[bundle]*backlog, again time.Duration) {
 	slices.SortStableFunc(r.partitions, func(a, b *partition) int { return a.served.Compare(b.served) })
 	retrying := slices.ContainsFunc(r.partitions, func(p *partition) bool { return p.busy && p.setback.stuck })
-	backlogs, again = map[string]*backlog{}, fetchWait
-	now := time.Now()
+	backlogs, again = map[bundle]*backlog{}, fetchWait
+	now, led := time.Now(), map[string]int{}
 	for _, p := range r.partitions {
-		b := backlogs[p.leader.Address]
+		led[p.leader.Address]++
+	}
+	for _, p := range r.partitions {
+		key := bundle{address: p.leader.Address}
+		if led[key.address] <= wire.MostFetches {
+			key.only = p
+		}
+		b := backlogs[key]
 		if b == nil {
 			b = &backlog{wait: fetchWait}
-			backlogs[p.leader.Address] = b
+			backlogs[key] = b
 		}
 		switch {
 		case p.busy: // the longer that it has been, the less a little more matters

@@ -49,6 +49,22 @@ func TestManyPartitionsNeedFewConnections(t *testing.T) {
 	}
 }
 
+func TestPartitionsShareAFetchUnlessTheyAreFew(t *testing.T) {
+	t.Parallel()
+	for partitions, want := range map[int]int64{3: 1, 4: 4} {
+		server := broker(t, int32(partitions))
+		bodies := spread(t, server, partitions, 10, 1, kgo.NoCompression())
+		var most atomic.Int64
+		server.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			most.Store(max(most.Load(), int64(len(request.(*kmsg.FetchRequest).Topics[0].Partitions))))
+			return nil, nil, false
+		})
+		if consume(server.URL("in?group=g")).drains(t, bodies...); most.Load() != want {
+			t.Errorf("of %d partitions, up to %d were in one fetch", partitions, most.Load())
+		}
+	}
+}
+
 func TestAWideTopicIsBridgedExactly(t *testing.T) {
 	t.Parallel()
 	server := anyCluster(t, 48, kfake.NumBrokers(3))
