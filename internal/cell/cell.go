@@ -44,14 +44,15 @@ func (r Row) Append(v Value) Row { return append(binary.AppendUvarint(r, v.Head(
 
 // AppendPlain appends the first n cells, each after a comma, if all are Plain and short. That takes one copy, as the commas replace the heads.
 func (r Row) AppendPlain(dst []byte, n int) (_ []byte, ok bool) {
-	all, at := append(dst, r...), 0
-	for copied := all[len(dst):]; n > 0; n-- {
+	start, at := len(dst), 0
+	dst = append(dst, r...)
+	for copied := dst[start:]; n > 0; n-- {
 		if at >= len(r) || r[at]&(0x80|(1<<KindBits-1)) != byte(Plain) {
-			return dst, false
+			return dst[:start], false
 		}
 		copied[at], at = ',', at+1+int(r[at]>>KindBits)
 	}
-	return all[:len(dst)+at], true
+	return dst[:start+at], true
 }
 
 // At returns the cell of one column.
