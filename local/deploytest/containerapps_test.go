@@ -104,9 +104,9 @@ func TestWhatTheContainerAppsModuleDeploys(t *testing.T) {
 	p := makePlan(t, tools, "container-apps", map[string]string{
 		"Git": "git::file://" + commitCheckout(t) + "//terraform/container-apps", "Brokers": a.kafka.Brokers(), "Lake": a.lake.URL(""),
 	})
-	a.identity.ClientID = planned[struct {
+	a.identity.SetClientID(planned[struct {
 		ClientID string `json:"client_id"`
-	}](t, p, "drain", "azurerm_user_assigned_identity")[0].ClientID
+	}](t, p, "drain", "azurerm_user_assigned_identity")[0].ClientID)
 	job := planned[containerApp](t, p, "drain", "azurerm_container_app_job")[0]
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()

@@ -145,7 +145,7 @@ func (c cluster) start(t *testing.T, all manifests, p pod, args []string) *proce
 	must(t, os.WriteFile(authorities, c.entra.Authority(), 0o600))
 	must(t, os.WriteFile(token, []byte("of-the-pod"), 0o600))
 	c.entra.Trust("of-the-pod")
-	c.entra.ClientID = account.Annotations["azure.workload.identity/client-id"]
+	c.entra.SetClientID(account.Annotations["azure.workload.identity/client-id"])
 	env := append(c.emulators(), "SSL_CERT_FILE="+authorities, "AZURE_FEDERATED_TOKEN_FILE="+token, "AZURE_STORAGE_CONNECTION_STRING=BlobEndpoint="+c.lake.Endpoint())
 	for name, value := range c.entra.App() {
 		env = append(env, name+"="+value)

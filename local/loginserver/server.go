@@ -87,6 +87,9 @@ func (s *Server) App() map[string]string {
 	return map[string]string{"AZURE_AUTHORITY_HOST": s.Secure.URL, "AZURE_TENANT_ID": Tenant, "AZURE_CLIENT_ID": s.ClientID}
 }
 
+// SetClientID changes ClientID while the server runs.
+func (s *Server) SetClientID(id string) { s.locked(func() { s.ClientID = id }) }
+
 // SetLife sets how long new tokens last, in whole seconds.
 func (s *Server) SetLife(life time.Duration) { s.locked(func() { s.life = life }) }
 
