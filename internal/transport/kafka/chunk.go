@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakejoin/lakejoin/internal/transport"
 	"github.com/lakejoin/lakejoin/internal/transport/kafka/records"
 	"github.com/lakejoin/lakejoin/internal/transport/kafka/wire"
 	"github.com/lakejoin/lakejoin/shared/pipeline"
@@ -89,8 +88,6 @@ func (c *chunk) free() {
 // it drops the rest, which is fetched again: an outage must not keep the budget from the partitions that can go on.
 func (c *chunk) run(stop context.Context) {
 	defer c.free()
-	ctx, cancel := transport.WithGrace(stop, transport.Grace)
-	defer cancel()
 	for _, p := range c.parts {
 		if p.unreadable = c.confirmLog(stop, p.partition); p.unreadable != nil {
 			p.records.Batches = nil
@@ -105,7 +102,7 @@ func (c *chunk) run(stop context.Context) {
 		c.results = slices.Grow(c.results[:0], len(messages))[:len(messages)]
 		began := time.Now()
 		if len(messages) > 0 {
-			c.job.Deliver(ctx, messages, c.results)
+			c.deliver(messages, c.results)
 		}
 		parts := len(c.parts)
 		if ok = c.settle(stop, time.Since(began)); len(c.parts) > 0 && len(c.parts) < parts {

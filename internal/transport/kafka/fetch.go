@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +50,7 @@ func (r *reader) newFetch(bundle *bundleState, partitions []*partition, chunks i
 		p.busy = true
 	}
 	bundle.fetching++
-	return &fetch{reader: r, bundle: bundle, partitions: partitions, request: wire.Fetch{
+	return &fetch{reader: r, bundle: bundle, partitions: slices.Clone(partitions), request: wire.Fetch{
 		To:       wire.Route{Address: partitions[0].leader.Address, Purpose: wire.Fetching},
 		MaxBytes: chunks * r.pace.chunkBytes, PartitionBytes: r.pace.chunkBytes, Wait: wait,
 	}}

@@ -10,6 +10,7 @@ import (
 	"github.com/lakejoin/lakejoin/internal/retry"
 	"github.com/lakejoin/lakejoin/internal/transport"
 	"github.com/lakejoin/lakejoin/internal/transport/kafka/wire"
+	"github.com/lakejoin/lakejoin/shared/pipeline"
 )
 
 // reader takes a member's partitions through the pipeline. Each fetch is for
@@ -22,6 +23,8 @@ type reader struct {
 	// work is the goroutines that fetch and deliver. Each starts what it has made possible, and sets timer for what must wait.
 	work  sync.WaitGroup
 	timer *time.Timer
+	// deliver goes on for a grace period after the reading has stopped.
+	deliver func([]pipeline.Message, []pipeline.Result)
 
 	mu         sync.Mutex
 	partitions []*partition
@@ -53,6 +56,9 @@ func (r *reader) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer r.timer.Stop()
+	graced, endGrace := transport.WithGrace(ctx, transport.Grace)
+	defer endGrace()
+	r.deliver = func(messages []pipeline.Message, results []pipeline.Result) { r.job.Deliver(graced, messages, results) }
 	var gone error
 	for ctx.Err() == nil && !r.finished() {
 		if gone = r.findLeaders(ctx); gone != nil {
@@ -94,7 +100,9 @@ func (r *reader) start(ctx context.Context, fetches []*fetch) {
 func (r *reader) keepFetching(ctx context.Context, f *fetch) {
 	for {
 		if last := f.run(ctx); last != nil {
-			r.start(ctx, r.dueFetches(ctx))
+			if f.bundle.shared { // its other partitions need not wait for the delivery
+				r.start(ctx, r.dueFetches(ctx))
+			}
 			last.run(ctx)
 		}
 		due := r.dueFetches(ctx)

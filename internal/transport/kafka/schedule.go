@@ -27,13 +27,17 @@ type bundle struct {
 
 // bundleState is the fetching in one bundle.
 type bundleState struct {
+	// shared says that it is all of a broker's partitions.
+	shared bool
 	// fetching counts its fetches under way.
 	fetching int
 	// answered is when its last fetch ended.
 	answered time.Time
+	// backlog is filled by sortOut and emptied by dueFetches. It keeps its memory, since a trickle needs both for each event.
+	backlog
 }
 
-// backlog is what dueFetches finds among one bundle's partitions.
+// backlog is what sortOut finds among one bundle's partitions.
 type backlog struct {
 	ready, stuck []*partition
 	// lively says that one of ready probably has records, and behind that one is known to.
@@ -51,25 +55,23 @@ func (r *reader) dueFetches(ctx context.Context) (due []*fetch) {
 		return nil
 	}
 	r.partitions = slices.DeleteFunc(r.partitions, func(p *partition) bool { return p.done })
-	backlogs, again := r.sortOut()
-	for key, b := range backlogs {
-		if r.bundles[key] == nil {
-			r.bundles[key] = new(bundleState)
-		}
-		state := r.bundles[key]
-		switch rest := pollEvery - time.Since(state.answered); {
-		case state.fetching > 0:
-			if b.behind && state.fetching < wire.MostFetches { // a backlog need not wait for the reply to another
-				due = append(due, r.newFetch(state, b.ready, chunksPerFetch, 0))
+	now := time.Now()
+	again := r.sortOut(now)
+	for _, b := range r.bundles {
+		switch rest := pollEvery - now.Sub(b.answered); {
+		case b.fetching > 0:
+			if b.behind && b.fetching < wire.MostFetches { // a backlog need not wait for the reply to another
+				due = append(due, r.newFetch(b, b.ready, chunksPerFetch, 0))
 			}
 		case len(b.stuck) > 0:
-			due = append(due, r.newFetch(state, b.stuck, 1, 0))
+			due = append(due, r.newFetch(b, b.stuck, 1, 0))
 		case len(b.ready) == 0:
 		case b.busy && !b.lively && rest > 0:
 			again = min(again, rest)
 		default:
-			due = append(due, r.newFetch(state, b.ready, chunksPerFetch, b.wait))
+			due = append(due, r.newFetch(b, b.ready, chunksPerFetch, b.wait))
 		}
+		b.backlog = backlog{ready: b.ready[:0], wait: fetchWait}
 	}
 	if len(r.partitions) == 0 {
 		again = 0
@@ -78,13 +80,12 @@ func (r *reader) dueFetches(ctx context.Context) (due []*fetch) {
 	return due
 }
 
-// sortOut groups the partitions by bundle, those first that have waited longest. Stuck partitions are
-// tried apart from the others and one chunk at a time, so that they never hold more than one share of the budget.
-func (r *reader) sortOut() (backlogs map[bundle]*backlog, again time.Duration) {
+// sortOut puts the partitions into their bundles' backlogs, those first that have waited longest, and returns when to look again.
+// Stuck partitions are tried apart from the others and one chunk at a time, so that they never hold more than one share of the budget.
+func (r *reader) sortOut(now time.Time) (again time.Duration) {
 	slices.SortStableFunc(r.partitions, func(a, b *partition) int { return a.served.Compare(b.served) })
 	retrying := slices.ContainsFunc(r.partitions, func(p *partition) bool { return p.busy && p.setback.stuck })
-	backlogs, again = map[bundle]*backlog{}, fetchWait
-	now, led := time.Now(), map[string]int{}
+	again, led := fetchWait, map[string]int{}
 	for _, p := range r.partitions {
 		led[p.leader.Address]++
 	}
@@ -93,10 +94,10 @@ func (r *reader) sortOut() (backlogs map[bundle]*backlog, again time.Duration) {
 		if led[key.address] <= wire.MostFetches {
 			key.only = p
 		}
-		b := backlogs[key]
+		b := r.bundles[key]
 		if b == nil {
-			b = &backlog{wait: fetchWait}
-			backlogs[key] = b
+			b = &bundleState{shared: key.only == nil, backlog: backlog{wait: fetchWait}}
+			r.bundles[key] = b
 		}
 		switch {
 		case p.busy: // the longer that it has been, the less a little more matters
@@ -114,5 +115,5 @@ func (r *reader) sortOut() (backlogs map[bundle]*backlog, again time.Duration) {
 			b.wait = min(b.wait, fetchWait/5)
 		}
 	}
-	return backlogs, again
+	return again
 }

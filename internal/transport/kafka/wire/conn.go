@@ -49,6 +49,8 @@ type conn struct {
 	stream   net.Conn
 	reader   *bufio.Reader
 	versions map[protocol.ApiKey]int16
+	// encoded is the last request, without its batches.
+	encoded bytes.Buffer
 	// epochs is set for Kafka 2.4 and later, whose leader epochs can be trusted.
 	epochs bool
 	lastID int32
@@ -148,10 +150,10 @@ func (c *conn) send(request protocol.Message, batches ...*Batch) (int, error) {
 	}
 	c.lastID++
 	var head []byte
-	var encoded bytes.Buffer
-	err := protocol.WriteRequest(&encoded, version, c.lastID, clientID, request)
+	c.encoded.Reset()
+	err := protocol.WriteRequest(&c.encoded, version, c.lastID, clientID, request)
 	if err == nil {
-		err = c.write(splice(encoded.Bytes(), batches))
+		err = c.write(splice(c.encoded.Bytes(), batches))
 	}
 	if err == nil {
 		head, err = c.reader.Peek(8)
