@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -206,13 +207,13 @@ func (p place) fill(t *testing.T, n int) (bodies []string) {
 func (p place) run(stop context.Context, t *testing.T, job transport.Job, refuse func(body string) error) (settled []string, err error) {
 	var mu sync.Mutex
 	job.Log, job.Budget, job.Meter = silent, budget.New(1<<20), telemetry.NewMeter()
-	job.Deliver = func(_ context.Context, messages []pipeline.Message, results []pipeline.Result) {
+	job.Deliver = func(ctx context.Context, messages []pipeline.Message, results []pipeline.Result) {
 		mu.Lock()
 		defer mu.Unlock()
 		var refusal error
 		for i, m := range messages {
 			if refusal == nil {
-				refusal = refuse(string(m.Body))
+				refusal = cmp.Or(refuse(string(m.Body)), ctx.Err()) // as a sink would
 			}
 			if results[i] = (pipeline.Result{Err: refusal}); refusal == nil {
 				results[i].Outcome, settled = pipeline.Delivered, append(settled, string(m.Body))
