@@ -12,10 +12,10 @@ const (
 	// leastTagBits lets a search pass over 62 of 63 other keys without reading their records.
 	leastTagBits = 6
 	// reach is how many bytes most searches cover. The table has that many spare bytes after its last slot.
-	reach = 40
+	reach = 24
 )
 
-// slots is an open-addressing hash table, of which a quarter stays empty. A search starts at
+// slots is an open-addressing hash table, of which a third stays empty. A search starts at
 // the slot that the hash picks, and moves on until it finds the key or an empty one.
 //
 // A slot is a rows.Ref, and above it a tag: some bits of the key's hash, which are never all zero.
@@ -29,7 +29,7 @@ type slots struct {
 }
 
 func newSlots(set *rows.Set) slots {
-	s := slots{seed: maphash.MakeSeed(), size: set.Rows + set.Rows/3 + 1, refBits: set.RefBits()}
+	s := slots{seed: maphash.MakeSeed(), size: set.Rows + set.Rows/2 + 1, refBits: set.RefBits()}
 	s.width = (s.refBits + leastTagBits + 7) / 8
 	s.bytes, s.refMask = make([]byte, s.size*s.width+reach), 1<<s.refBits-1
 	s.tagMask = (1<<(8*s.width) - 1) &^ s.refMask
